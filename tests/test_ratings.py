@@ -173,3 +173,9 @@ def test_one_of_several_sets_of_choices_can_be_named(cli, tmp_path, command):
     export = saved(tmp_path, json.dumps([{"data": {"id": 5}, "annotations": [annotation(1), annotation(2)]}]), "e.json")
     assert cli(command, export, "-o", tmp_path / "out.csv", "--label-column", "topic").status == 0
     assert "topic1,topic2" in (tmp_path / "out.csv").read_text()
+
+
+def test_json_lines_saved_as_json(tmp_path):
+    rows = [{"id": "1", "rater_a": "x", "rater_b": "y"}, {"id": "2", "rater_a": "x", "rater_b": "x"}]
+    path = saved(tmp_path, "\n".join(map(json.dumps, rows)), "ratings.json")
+    assert by_id(read_ratings(path)) == {"1": [("x",), ("y",)], "2": [("x",), ("x",)]}

@@ -225,3 +225,8 @@ def test_the_published_bddx_files_read_whole(data):
 def test_only_clearly_foreign_texts_are_not_english():
     assert all(map(is_english, ["Stop", "12345", "Can I top up?", "Servo's on the left, ducking in."]))
     assert not any(map(is_english, ["Das Auto hält an der roten Ampel.", "车停了因为红灯"]))
+
+
+def test_a_column_named_like_a_pattern(tmp_path):
+    pl.DataFrame({"text": ["stop"], "^a$": ["kept"]}).write_parquet(tmp_path / "rows.parquet")
+    assert read_table(tmp_path / "rows.parquet").to_dicts() == [{"text": "stop", "^a$": "kept"}]

@@ -36,7 +36,7 @@ def from_columns(columns: Mapping[Any, Iterable[Any]]) -> pl.DataFrame:
     def strings(values: Iterable[Any]) -> pl.Series:
         if isinstance(values, pl.Series):
             if values.dtype == pl.String:
-                return values.fill_null("")
+                return values.alias("").fill_null("")  # Polars would take a name such as ^a$ for a pattern
             values = values.to_list()
         return pl.Series([as_cell(value) for value in values], dtype=pl.String)
 

@@ -85,8 +85,9 @@ def read_answers(path: Path, wanted: Sequence[str] = ()) -> list[Answer] | None:
     Cancelled annotations are left out, and of a rater's others on one task the latest stands. A rater is
     named by number, or by email address where `wanted` has it.
     """
-    export = parse_json(read_text(path), path)
-    if not (isinstance(export, list) and export and isinstance(export[0], dict) and "data" in export[0]):
+    text = read_text(path)
+    export = parse_json(text, path) if text.lstrip().startswith("[") else []
+    if not (export and isinstance(export[0], dict) and "data" in export[0]):
         return None
     try:
         names = _names(export, wanted)
