@@ -11,10 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from narrate_folder import EVENTS, change, write_folder
 
+from xblocks_local import InputError
+from xblocks_local.annotation.examples import read_examples
 from xblocks_local.corpus import read_corpus
 from xblocks_local.corpus.narrate_spans import place
 from xblocks_local.narrate.cleaning import Cleaner, clean_transcripts
 from xblocks_local.narrate.events import read_events
+from xblocks_local.narrate.splitting import split_events
 
 
 @pytest.fixture
@@ -235,7 +238,7 @@ def test_clips_are_found_from_a_table_written_elsewhere(cli, tmp_path, command):
 
 def test_cleaning_examples_of_the_manual(cleaner):
     pairs = re.findall(r"`([^`]+)` → `([^`]+)`", (ROOT / "docs/narrate.md").read_text(encoding="utf-8"))
-    assert len(pairs) == 4
+    assert len(pairs) == 5
     assert [cleaner.clean(raw)[0] for raw, _ in pairs] == [cleaned for _, cleaned in pairs]
 
 
@@ -252,6 +255,18 @@ def test_cleaning_examples_of_the_manual(cleaner):
 )
 def test_cleaning_leaves_good_text_alone(cleaner, text):
     assert cleaner.clean(text)[0] == text
+
+
+@pytest.mark.parametrize(
+    ("raw", "cleaned"),
+    [
+        ("I went right, um, behind him was a truck", "I went right, behind him was a truck."),
+        ("No, you know, cars came and, you know, I waited, uh", "No, cars came and I waited."),
+        ("a van (um, white) um stopped", "A van (white) stopped."),
+    ],
+)
+def test_a_filler_takes_no_meaning_with_it(cleaner, raw, cleaned):
+    assert cleaner.clean(raw)[0] == cleaned
 
 
 WORDS = ["um", "uh,", "Erm.", "light", "dont", "pedestrain", "i", "red.", ",", "🚗", " ", "\n", "kerb,ahead"]
@@ -318,7 +333,7 @@ def test_a_table_of_events_and_a_label_map():
         {"text": "c", "Action": "turn", "labels": "", "post_explanation": "c"},
     ]
     first, second = read_events(rows, label_map={"braking": "slow down", "lights": "traffic signal compliance"})
-    assert (first.action, first.context_high_level) == ("slow down", ["Traffic Compliance"])
+    assert first.action == "slow down"
     assert first.context_fine_grained == ["Traffic Signal Compliance", "Wait, then go"]
     assert [(event.text("in_vehicle"), event.text("post_drive")) for event in (first, second)] == [
         ("a", "b"),
@@ -380,3 +395,42 @@ def test_the_manual_and_table_3(script, folder, cli, monkeypatch):
 
     assert pl.read_csv("L1.csv")["label"].to_list() == (a["L1"] + b["L1"] + c["L1"] >= 2).cast(int).to_list()
     assert pl.read_csv("L3.csv")["label"].to_list() == (a["L3"] | c["L3"]).to_list()
+
+
+def test_a_table_made_from_the_folder_teaches_what_the_folder_does(folder, tmp_path):
+    change(folder, 0, sa_labels_in_vehicle=None)
+    clean_transcripts(folder, tmp_path / "cleaned.csv")
+    rows = read_corpus(tmp_path / "cleaned.csv").filter(pl.col("split") == "train", pl.col("sa_spans") != "")
+    assert set(read_examples(tmp_path / "cleaned.csv")) == set(rows["text"])
+    assert "Left" not in read_examples([{"text": "Left", "sa_spans": "", "Split": "Dev"}, *rows.to_dicts()])
+
+
+def test_a_labs_own_spelling_of_the_columns():
+    row = {"Text": "a", "Post Explanation": "b", "SA_labels_post": [], "Speed": "1 2", "action": "x"}
+    [event] = read_events([row], label_map=[{"from": "x", "to": "stop"}])
+    assert (event.post_explanation, event.levels("post_drive"), event.speed) == ("b", [], [1, 2])
+    assert event.model_dump()["action"] == "stop"
+
+
+def test_groups_follow_only_from_contexts_that_are_all_known():
+    rows = [{"text": "a", "labels": labels} for labels in ("Weather Adaptation", "Weather Adaptation|Give way")]
+    assert [len(event.context_high_level) for event in read_events(rows)] == [1, 0]
+
+
+def test_decimal_commas_are_not_read_as_more_samples():
+    assert read_events([{"text": "a", "speed": "12,13, 14.5"}])[0].speed == [12, 13, 14.5]
+    with pytest.raises(InputError, match="decimal commas"):
+        read_events([{"text": "a", "speed": "12,5;13,0"}])
+
+
+def test_the_clip_is_the_cameras_video(tmp_path):
+    (tmp_path / "metadata_json").mkdir()
+    event = {"csv": {}, "assets": ["front_camera/times.csv", "front_camera/clip.mp4"]}
+    (tmp_path / "metadata_json/a.json").write_text(json.dumps(event))
+    assert read_events(tmp_path)[0].video.endswith("clip.mp4")
+
+
+def test_a_participant_is_one_however_spelt():
+    rows = [{"text": "a", "participant": name} for name in ("P1", "p1", "07", "7", "ann", "Ann ")]
+    splits = split_events(rows)["split"]
+    assert splits[::2].to_list() == splits[1::2].to_list()

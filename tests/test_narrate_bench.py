@@ -311,3 +311,9 @@ def test_pretrained_baselines(folder, bench, baseline):
     assert table["test"][0] == 3 and table["mean"].drop_nulls().len() >= 2
     if "video" in baseline.needs:
         assert table["mean"][0] > 0.99
+
+
+def test_a_participant_in_two_splits_is_a_departure(bench, tmp_path):
+    (tmp_path / "e.csv").write_text("text,action,split,participant\na,stop,train,P1\nb,stop,val,p2\nc,stop,test,p1\n")
+    table, _ = bench(tmp_path / "e.csv", "--task", "t3", "--baseline", "majority")
+    assert set(table["departures"]) == {"a participant in two splits"}

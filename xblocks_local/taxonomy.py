@@ -10,7 +10,7 @@ from typing import Any, Self
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from xblocks_local.corpus import narrate
+from xblocks_local.corpus.narrate import is_for_scoring
 from xblocks_local.corpus.samples import refuse_evaluation_sample
 from xblocks_local.corpus.tables import (
     LABEL_SEPARATOR,
@@ -134,12 +134,13 @@ def load_taxonomy(source: StrPath | Taxonomy | None = None) -> Taxonomy:
 
 
 def read_training_rows(source: Source) -> pl.DataFrame:
-    """A table to learn from. NARRATE's validation and test events are for scoring, so they are left out."""
+    """A table to learn from. Rows whose `split` is validation or test are for scoring, so they are left out."""
     table = read_table(source)
-    if not narrate.is_folder(source):
+    if not (column := find_column(table, "split")):
         return table
-    kept = table.filter(~pl.col("split").is_in(["validation", "test"]))
-    note(f"Left out the {table.height - kept.height:,} validation and test events of {source}.")
+    kept = table.filter(~pl.col(column).is_in(list(filter(is_for_scoring, table[column].unique()))))
+    if left_out := table.height - kept.height:
+        note(f"Left out the {left_out:,} validation and test rows of {describe(source)}.")
     return kept
 
 

@@ -2,6 +2,7 @@
 
 from xblocks_local.annotation.spans import Span, checked
 from xblocks_local.corpus import narrate
+from xblocks_local.corpus.columns import SPAN_COLUMNS
 from xblocks_local.corpus.tables import Source, describe, find_column, require_column
 from xblocks_local.corpus.text import parse_json
 from xblocks_local.errors import InputError
@@ -18,8 +19,9 @@ def bundled_examples() -> dict[str, list[Span]]:
 def read_examples(source: Source) -> dict[str, list[Span]]:
     """Read `text` and `sa_spans`. Of an `annotations.jsonl`, only the rows that a person reviewed count."""
     where, table = describe(source), read_training_rows(source)
-    if narrate.is_folder(source):
-        table = table.filter(table["sa_spans"] != "")  # an event that nobody marked, as against one with no span
+    if narrate.is_folder(source) or any(name.startswith(SPAN_COLUMNS) for name in table.columns):
+        # There, an empty cell is an event that nobody marked, as against one with no span.
+        table = table.filter(table[require_column(table, "sa_spans", where)] != "")
     texts, cells = (table[require_column(table, name, where)] for name in ("text", "sa_spans"))
     reviewed = table[column] if (column := find_column(table, "reviewed")) else ["true"] * table.height
     marked = {}

@@ -11,6 +11,8 @@ import polars as pl
 from xblocks_local.errors import InputError
 
 LABEL_SEPARATOR = "|"
+SPAN_COLUMNS = "sa_labels_"
+"""How NARRATE's columns of spans start. In them an empty list is an answer, and an empty cell is none."""
 _ROWS_AT_ONCE = 50_000
 Row = TypeVar("Row")
 
@@ -33,15 +35,18 @@ def from_records(records: Iterable[Any], column: str) -> pl.DataFrame:
 
 
 def from_columns(columns: Mapping[Any, Iterable[Any]]) -> pl.DataFrame:
-    def strings(values: Iterable[Any]) -> pl.Series:
+    def strings(name: str, values: Iterable[Any]) -> pl.Series:
         if isinstance(values, pl.Series):
             if values.dtype == pl.String:
                 return values.alias("").fill_null("")  # Polars would take a name such as ^a$ for a pattern
             values = values.to_list()
+        if name.casefold().startswith(SPAN_COLUMNS):
+            values = ["[]" if isinstance(value, list) and not value else value for value in values]
         return pl.Series([as_cell(value) for value in values], dtype=pl.String)
 
+    named = {str(name).strip(): values for name, values in columns.items()}
     try:
-        return pl.DataFrame({str(name).strip(): strings(values) for name, values in columns.items()})
+        return pl.DataFrame({name: strings(name, values) for name, values in named.items()})
     except UnicodeEncodeError as error:
         raise InputError(f"{error.object[:80]!a} holds half of a character. Correct that text.") from None
 

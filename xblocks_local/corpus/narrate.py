@@ -3,6 +3,7 @@
 import ast
 import json
 import math
+import mimetypes
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -53,6 +54,8 @@ def _names(value: Any) -> Any:
 
 def _trace(value: Any) -> Any:
     value = unpacked(value)
+    if isinstance(value, str) and re.search(r"\d,\d", value) and re.search(r"\d(\s*[|;]\s*|\s+)-?\d", value):
+        raise ValueError("it seems to have decimal commas; write its numbers with points")
     samples = re.split(r"\s*[|;,\s]\s*", value.strip()) if isinstance(value, str) else value
     if not isinstance(samples, list | None):
         raise ValueError("it must be a list of numbers")
@@ -63,6 +66,10 @@ def split_name(value: Any) -> str:
     if (name := _SPLIT_NAMES.get(fold(str(_given(value) or "")))) is None:
         raise ValueError(f"{value!r} is none of {', '.join(SPLITS)}")
     return name
+
+
+def is_for_scoring(split: str) -> bool:
+    return _SPLIT_NAMES.get(fold(split)) in SPLITS[1:]
 
 
 Text = Annotated[str, BeforeValidator(lambda value: "" if _given(value) is None else value)]
@@ -151,6 +158,7 @@ def read_folder(folder: Path) -> list[Event]:
 
 def checked(fields: Mapping[str, Any], where: object, section: str = "") -> Event:
     given = {name: value for name, value in fields.items() if name not in _ACTIONS or _given(value) is not None}
+    given.pop("action", None)  # as an extra, it would hide the field
     try:
         event = Event.model_validate(given)
     except ValidationError as error:
@@ -192,10 +200,14 @@ def as_row(event: Event) -> dict[str, Any]:
 def _video(folder: Path, assets: Any, where: Path) -> Path:
     """The front camera's clip, which need not exist."""
     named = (path for path in _strings(assets) if _CAMERA in Path(path).parts[:-1])
-    path = Path(next(named, f"{_CAMERA}/{where.stem}_{_CAMERA}.mp4"))
+    path = Path(max(named, key=_is_video, default=f"{_CAMERA}/{where.stem}_{_CAMERA}.mp4"))
     if path.is_absolute() or ".." in path.parts:
         raise InputError(f"{where}: assets names {str(path)!r}. Give a path inside {folder}, relative to it.")
     return folder.absolute() / path
+
+
+def _is_video(path: str) -> bool:
+    return str(mimetypes.guess_type(path)[0]).startswith("video/")
 
 
 def _strings(value: Any) -> Iterator[str]:

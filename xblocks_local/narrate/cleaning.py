@@ -12,15 +12,17 @@ from xblocks_local.corpus import read_corpus, set_aside
 from xblocks_local.corpus.narrate import unpacked
 from xblocks_local.corpus.narrate_spans import Span, read_spans
 from xblocks_local.corpus.tables import Source, describe, find_column, read_table, require_column
-from xblocks_local.corpus.text import read_toml
+from xblocks_local.corpus.text import fold, read_toml
 from xblocks_local.errors import InputError
 from xblocks_local.files import StrPath
-from xblocks_local.narrate.tables import EXPLANATIONS, SPANS, explanations, in_full, written
+from xblocks_local.narrate.tables import EXPLANATIONS, SPANS, explanations, in_full, with_field_names, written
 
 Rule = tuple[str, Callable[[re.Match[str]], str]]
 
 _ALONE = r"(?<![\w'\u2019/@.-]){}(?![\w'\u2019/@-]|\.\w)"
 _FILLER = _ALONE.format("(?:[Uu]m+|[Uu]h+m*|[Ee]rm*|[Aa]h+|[Hh]m+|[Mm]mm+)")
+_PAUSE = rf"(?: ?{_FILLER}(?:,|…|\.\.\.)?)+"
+_ENDS_NO_CLAUSE = _ALONE.format("(?i:i|we|he|she|they|an?|the|my|and|but|or|because|of|to)")
 _CONTRACTION = _ALONE.format("(?i:(do|does|did|is|was|were|are|has|have|had|could|would|should)(nt))")
 _NO_FULL_STOP = r"(?<!\.\.)(?<!\.\w\.)(?<!\betc\.)(?<!\bvs\.)(?<!\b[SR][td]\.)(?<!\bapprox\.)"
 _SHORTEST_CORRECTED = 5
@@ -41,7 +43,9 @@ class Cleaner:
         self._rules: list[Rule] = [
             (r"\s+", lambda _: " "),
             (rf"(?:^|(?<=[.?!] ))(?: ?{_FILLER}[,.…]*)+", lambda _: ""),
-            (rf",?(?: ?{_FILLER}(?:,|…|\.\.\.)?)+|, you know,", lambda _: ""),
+            (rf"(?<=\(){_PAUSE} ?", lambda _: ""),
+            # The comma before a filler may carry meaning, as in "No, um, cars were coming".
+            (rf"(?P<word>{_ENDS_NO_CLAUSE})?(?P<comma>,)?(?:{_PAUSE}|(?<=,) you know,)", _without_pause),
             (r"^[ ,]+|[ ,;]+$|(?<= ) +| +(?=[,.?!;:](?!\d))|(?<=[,.?!]),(?=,)|(?<=,),|,(?=[.?!])", lambda _: ""),
             (r"(?<=[^\W\d])[,;?!](?=[^\W\d])", lambda match: f"{match[0]} "),
             (_CONTRACTION, lambda match: f"{match[1]}n't"),
@@ -75,6 +79,10 @@ class Cleaner:
         other = near.pop() if len(near) == 1 else word
         same_ends = (other[0], other[-1]) == (word[0], word[-1])
         return other if same_ends and self._dictionary.word_usage_frequency(other) >= _RAREST_CORRECTION else word
+
+
+def _without_pause(match: re.Match[str]) -> str:
+    return match["word"] or match["comma"] or ""
 
 
 def _moved(offset: int, match: re.Match[str], new: str, within: int) -> int:
@@ -116,11 +124,11 @@ def clean_transcripts(
 def _transcripts(source: Source, text_column: str | None, id_column: str | None) -> tuple[pl.DataFrame, list[str]]:
     """The table, and the columns to clean. A named column displaces no `text`, to which spans and timing belong."""
     if text_column and find_column(read_table(source, [text_column]), "text"):
-        table = read_corpus(source, id_column=id_column)
+        table = with_field_names(read_corpus(source, id_column=id_column))
         named = require_column(table, text_column, describe(source), "--text-column")
     else:
-        table, named = read_corpus(source, text_column=text_column, id_column=id_column), "text"
-        if text_column in EXPLANATIONS.values():
-            table = table.with_columns(table["text"].alias(str(text_column)))
+        table, named = with_field_names(read_corpus(source, text_column=text_column, id_column=id_column)), "text"
+        own = (name for name in EXPLANATIONS.values() if fold(name) == fold(text_column or ""))
+        table = table.with_columns(table["text"].alias(name) for name in own)
     linked = [column for column in ("text", *EXPLANATIONS.values()) if column in table.columns]
     return table, linked if named in linked else [named]

@@ -11,6 +11,7 @@ from xblocks_local.corpus.narrate import TIMINGS, Event
 from xblocks_local.corpus.tables import LABEL_SEPARATOR, Source, describe, read_table, require_column, split_labels
 from xblocks_local.corpus.text import fold
 from xblocks_local.errors import InputError, some
+from xblocks_local.evaluation.ratings import PARTICIPANT_COLUMNS
 from xblocks_local.evaluation.vocabulary import Vocabulary
 from xblocks_local.narrate.cleaning import Cleaner
 from xblocks_local.narrate.tables import EXPLANATIONS, SPANS, event_table, explanations, timing_of
@@ -60,7 +61,7 @@ def _event(row: dict[str, str], table: str) -> Event:
 
 
 def _named(events: list[Event], label_map: Source | None) -> list[Event]:
-    """A name that the taxonomy lacks stays, in its first spelling. Groups follow from contexts if none is given."""
+    """A name that the taxonomy lacks stays, in its first spelling. Missing groups follow from known contexts."""
     taxonomy = load_taxonomy()
     vocabulary = Vocabulary([taxonomy], label_map)
     ours = (name for target in ("group", "context", "action") for name in our_classes(target))
@@ -73,9 +74,16 @@ def _named(events: list[Event], label_map: Source | None) -> list[Event]:
     for event in events:
         event.action = fold(" ".join(named([event.action])))
         event.context_fine_grained = contexts = named(event.context_fine_grained)
-        implied = (label.group for label in taxonomy.labels if label.name in contexts)
-        event.context_high_level = named(event.context_high_level or implied)
+        implied = [label.group for label in taxonomy.labels if label.name in contexts]
+        event.context_high_level = named(event.context_high_level or (implied if len(implied) == len(contexts) else []))
     return events
+
+
+def participants(events: Iterable[Event], column: str | None = None) -> dict[str, str]:
+    """Each event's participant, by its id, where a field names one."""
+    wanted = {fold(name) for name in ([column] if column else PARTICIPANT_COLUMNS)}
+    fields = ((event.id, *field) for event in events for field in (event.model_extra or {}).items())
+    return {key: fold(str(value)) for key, name, value in fields if fold(name) in wanted and value not in (None, "")}
 
 
 def our_classes(target: str) -> list[str]:

@@ -9,6 +9,7 @@ import polars as pl
 from xblocks_local.corpus import set_aside
 from xblocks_local.corpus.narrate import SPLITS, TIMINGS, Event
 from xblocks_local.corpus.tables import Source, describe, require_column
+from xblocks_local.corpus.text import fold
 from xblocks_local.errors import InputError, some
 from xblocks_local.files import StrPath
 from xblocks_local.narrate.events import table_events
@@ -35,7 +36,7 @@ def split_events(
     people = table[require_column(table, participant_column, where, "--participant-column")].str.strip_chars()
     if blank := table.filter(people == "")["id"].to_list():
         raise InputError(f"{where} names no participant for {some(blank)}. Fill them in.")
-    names, person = np.unique(people.to_numpy(), return_inverse=True)
+    names, person = np.unique(list(map(fold, people)), return_inverse=True)
     if len(names) < len(SPLITS):
         raise InputError(f"Three splits need three participants or more, and {where} has {some(names)}.")
 

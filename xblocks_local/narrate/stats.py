@@ -12,12 +12,10 @@ from scipy.stats import mannwhitneyu
 from xblocks_local.corpus.narrate import SPLITS, TIMINGS, Event
 from xblocks_local.corpus.narrate_spans import LEVELS
 from xblocks_local.corpus.tables import Source, describe
-from xblocks_local.corpus.text import fold
 from xblocks_local.errors import InputError
-from xblocks_local.evaluation.ratings import PARTICIPANT_COLUMNS
 from xblocks_local.files import StrPath
 from xblocks_local.lexicon import analyse_lexicon
-from xblocks_local.narrate.events import read_events
+from xblocks_local.narrate.events import participants, read_events
 from xblocks_local.parsing import check_outputs, write_outputs
 from xblocks_local.parsing.material import NothingToAnalyse
 
@@ -47,7 +45,7 @@ def narrate_stats(
 ) -> Stats:
     """Count a NARRATE folder's events, or a table's. `output` takes each table as CSV, and the figure."""
     events = read_events(source, splits=splits, clean=clean)
-    people = _participants(events, participant_column)
+    people = participants(events, participant_column)
     if participant_column and not people:
         raise InputError(f"No event of {describe(source)} has a {participant_column!r}. Check --participant-column.")
     explanations = [(e.id, e.split, timing, e.text(timing)) for e in events for timing in TIMINGS if e.text(timing)]
@@ -76,12 +74,6 @@ def narrate_stats(
         write_outputs(output, tables)
         draw(Path(output) / "stats-figure", stats.splits, stats.labels, stats.lengths, stats.words)
     return stats
-
-
-def _participants(events: list[Event], column: str | None) -> dict[str, str]:
-    wanted = {fold(name) for name in ([column] if column else PARTICIPANT_COLUMNS)}
-    fields = ((event.id, *field) for event in events for field in (event.model_extra or {}).items())
-    return {key: str(value).strip() for key, name, value in fields if fold(name) in wanted and value not in (None, "")}
 
 
 def _sizes(name: str, part: list[Event], people: dict[str, str], lengths: pl.DataFrame) -> dict[str, Any]:

@@ -35,10 +35,16 @@ def event_table(source: Source) -> pl.DataFrame:
     table, where = read_table(in_full(source)), describe(source)
     require_column(table, "text", where)
     try:
-        return read_corpus(table)
+        return with_field_names(read_corpus(table))
     except InputError as error:
         problem = str(error).replace(describe(table), where, 1)
         raise InputError(problem.replace(", or name another column with --id-column", "")) from None
+
+
+def with_field_names(table: pl.DataFrame) -> pl.DataFrame:
+    """Columns that are the folder's fields, in whatever case and spacing, take the fields' own spelling."""
+    fields = Event.model_fields.keys() - {"id", "video", "action", "split"}  # these are found in any spelling
+    return table.rename({column: name for name in fields if (column := find_column(table, name))})
 
 
 def timing_of(row: Mapping[str, str], where: str) -> str:

@@ -13,7 +13,7 @@ from xblocks_local.narrate.bench.protocol import Protocol
 from xblocks_local.narrate.bench.results import COLUMNS, TABLE, Result, keep
 from xblocks_local.narrate.bench.running import Bench
 from xblocks_local.narrate.bench.tasks import SETTINGS, Setting
-from xblocks_local.narrate.events import read_events
+from xblocks_local.narrate.events import participants, read_events
 from xblocks_local.parsing import check_outputs
 
 __all__ = ["Protocol", "Result", "narrate_bench"]
@@ -44,7 +44,14 @@ def narrate_bench(
             "and name its table with --splits."
         )
     folder = Path(output)
-    changes = {"other splits": splits is not None, "mapped labels": label_map is not None, "cleaned texts": clean}
+    people = participants(events)
+    places = {(people[event.id], event.split) for event in events if event.id in people and event.split}
+    changes = {
+        "other splits": splits is not None,
+        "a participant in two splits": len(places) > len(dict(places)),
+        "mapped labels": label_map is not None,
+        "cleaned texts": clean,
+    }
     bench = Bench(
         events,
         [name for name, given in changes.items() if given],

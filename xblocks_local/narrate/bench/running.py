@@ -10,6 +10,7 @@ from typing import Any
 from xblocks_local.corpus.narrate import Event
 from xblocks_local.errors import InputError
 from xblocks_local.files import value_hash, write_json
+from xblocks_local.models.profiles import DEFAULT_PROFILE
 from xblocks_local.models.store import weights_hash
 from xblocks_local.narrate.bench.baselines import Baseline
 from xblocks_local.narrate.bench.protocol import METHOD, Protocol
@@ -106,6 +107,8 @@ class Bench:
         found = [f"{role}={ours.model(role)}" for role in roles if ours.model(role) != paper.model(role)]
         if baseline.seeded and ours.seeds != paper.seeds:
             found.append(f"seeds={','.join(map(str, ours.seeds))}")
+        if baseline.is_ours and setting.target != "explanation" and self._profile != DEFAULT_PROFILE:
+            found.append(f"profile={self._profile}")
         used = ours.training if baseline.fine_tunes else {"max_length": ours.max_length} if baseline.model else {}
         found += [f"{name}={value}" for name, value in used.items() if value != paper.training[name]]
         return found + self._changes
