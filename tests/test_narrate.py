@@ -269,6 +269,12 @@ def test_a_filler_takes_no_meaning_with_it(cleaner, raw, cleaned):
     assert cleaner.clean(raw)[0] == cleaned
 
 
+@pytest.mark.parametrize("raw", ["I braked because um it was red", "I braked because, um, it was red"])
+def test_a_span_that_starts_on_a_filler_gains_no_word(cleaner, raw):
+    text, [span] = cleaner.clean(raw, [{"start": raw.index("um"), "end": len(raw), "label": "L1_SA"}])
+    assert text[span["start"] : span["end"]].rstrip(".") == "it was red"
+
+
 WORDS = ["um", "uh,", "Erm.", "light", "dont", "pedestrain", "i", "red.", ",", "🚗", " ", "\n", "kerb,ahead"]
 
 
@@ -406,7 +412,7 @@ def test_a_table_made_from_the_folder_teaches_what_the_folder_does(folder, tmp_p
 
 
 def test_a_labs_own_spelling_of_the_columns():
-    row = {"Text": "a", "Post Explanation": "b", "SA_labels_post": [], "Speed": "1 2", "action": "x"}
+    row = {"Text": "a", "Post Explanation": "b", "SA Labels Post": [], "Speed": "1 2", "action": "x"}
     [event] = read_events([row], label_map=[{"from": "x", "to": "stop"}])
     assert (event.post_explanation, event.levels("post_drive"), event.speed) == ("b", [], [1, 2])
     assert event.model_dump()["action"] == "stop"

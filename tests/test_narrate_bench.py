@@ -282,6 +282,7 @@ def test_text_metrics(tiny):
         pytest.skip("METEOR needs WordNet")
     meteor = [metrics.score(["the car stops"], [f"the {word} stops"])["meteor"] for word in ("car", "auto", "cow")]
     assert meteor[0] == meteor[1] > meteor[2]
+    assert metrics.score(["Red. Stop."], ["Red . Stop ."])["meteor"] > 0.99, "each sentence's full stop is a token"
 
 
 STAND_INS = {

@@ -1,6 +1,7 @@
 """The folder that `annotate` writes: a run for the contexts, a run for the actions, and a store of spans."""
 
 import json
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -34,11 +35,16 @@ class Annotations:
 
     @property
     def contexts(self) -> Run:
-        return open_run(self.path / CONTEXTS)
+        return self._run(CONTEXTS)
 
     @property
     def actions(self) -> Run:
-        return open_run(self.path / ACTIONS)
+        return self._run(ACTIONS)
+
+    def _run(self, layer: str) -> Run:
+        run = open_run(self.path / layer)
+        weakref.finalize(run, id, self)  # holds this object, and so a temporary folder, while the run is in use
+        return run
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """The lines of `annotations.jsonl`: one for each input row, in order."""

@@ -8,11 +8,10 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from xblocks_local.corpus.text import fold
 from xblocks_local.errors import InputError
 
 LABEL_SEPARATOR = "|"
-SPAN_COLUMNS = "sa_labels_"
-"""How NARRATE's columns of spans start. In them an empty list is an answer, and an empty cell is none."""
 _ROWS_AT_ONCE = 50_000
 Row = TypeVar("Row")
 
@@ -40,7 +39,7 @@ def from_columns(columns: Mapping[Any, Iterable[Any]]) -> pl.DataFrame:
             if values.dtype == pl.String:
                 return values.alias("").fill_null("")  # Polars would take a name such as ^a$ for a pattern
             values = values.to_list()
-        if name.casefold().startswith(SPAN_COLUMNS):
+        if holds_narrate_spans(name):
             values = ["[]" if isinstance(value, list) and not value else value for value in values]
         return pl.Series([as_cell(value) for value in values], dtype=pl.String)
 
@@ -49,6 +48,11 @@ def from_columns(columns: Mapping[Any, Iterable[Any]]) -> pl.DataFrame:
         return pl.DataFrame({name: strings(name, values) for name, values in named.items()})
     except UnicodeEncodeError as error:
         raise InputError(f"{error.object[:80]!a} holds half of a character. Correct that text.") from None
+
+
+def holds_narrate_spans(column: str) -> bool:
+    """There an empty list is an answer, and an empty cell is none."""
+    return fold(column).startswith("sa labels ")
 
 
 def as_cell(value: Any) -> str:

@@ -50,6 +50,7 @@ def place(start: int, end: int, quoted: str, text: str) -> tuple[int, int]:
     words = r"(?:\n|\\n)".join(map(re.escape, quoted.replace("\\n", "\n").strip().split("\n")))
     pattern = re.compile(words, re.IGNORECASE)
     fitting = [(a, b) for a, b in ((start, end), (begins, ends)) if pattern.fullmatch(text[a:b].strip())]
+    fitting.sort(key=lambda span: not pattern.fullmatch(text[span[0] : span[1]]))
     found = fitting[:1] or [match.span() for match in pattern.finditer(text)]
     if not found:
         raise ValueError(f"the span {quoted[:40]!r} is not in its text")

@@ -43,9 +43,11 @@ class Cleaner:
         self._rules: list[Rule] = [
             (r"\s+", lambda _: " "),
             (rf"(?:^|(?<=[.?!] ))(?: ?{_FILLER}[,.…]*)+", lambda _: ""),
+            (r"(?<=, )you know(?=,)", lambda _: "um"),
             (rf"(?<=\(){_PAUSE} ?", lambda _: ""),
-            # The comma before a filler may carry meaning, as in "No, um, cars were coming".
-            (rf"(?P<word>{_ENDS_NO_CLAUSE})?(?P<comma>,)?(?:{_PAUSE}|(?<=,) you know,)", _without_pause),
+            # Any other comma before a filler may carry meaning, as in "No, um, cars were coming".
+            (rf"({_ENDS_NO_CLAUSE}),(?={_PAUSE})", lambda match: match[1]),
+            (_PAUSE, lambda _: ""),
             (r"^[ ,]+|[ ,;]+$|(?<= ) +| +(?=[,.?!;:](?!\d))|(?<=[,.?!]),(?=,)|(?<=,),|,(?=[.?!])", lambda _: ""),
             (r"(?<=[^\W\d])[,;?!](?=[^\W\d])", lambda match: f"{match[0]} "),
             (_CONTRACTION, lambda match: f"{match[1]}n't"),
@@ -79,10 +81,6 @@ class Cleaner:
         other = near.pop() if len(near) == 1 else word
         same_ends = (other[0], other[-1]) == (word[0], word[-1])
         return other if same_ends and self._dictionary.word_usage_frequency(other) >= _RAREST_CORRECTION else word
-
-
-def _without_pause(match: re.Match[str]) -> str:
-    return match["word"] or match["comma"] or ""
 
 
 def _moved(offset: int, match: re.Match[str], new: str, within: int) -> int:

@@ -81,7 +81,7 @@ def _named(events: list[Event], label_map: Source | None) -> list[Event]:
 
 def participants(events: Iterable[Event], column: str | None = None) -> dict[str, str]:
     """Each event's participant, by its id, where a field names one."""
-    wanted = {fold(name) for name in ([column] if column else PARTICIPANT_COLUMNS)}
+    wanted = {fold(name) for name in ([column] if column else (*PARTICIPANT_COLUMNS, "driver", "driver_id"))}
     fields = ((event.id, *field) for event in events for field in (event.model_extra or {}).items())
     return {key: fold(str(value)) for key, name, value in fields if fold(name) in wanted and value not in (None, "")}
 

@@ -69,9 +69,9 @@ def narrate_stats(
     if output is not None:
         from xblocks_local.narrate.figure import draw
 
-        tables = {f"stats-{name}.csv": table for name, table in vars(stats).items() if table.height}
+        tables = {f"stats-{name}.csv": table for name, table in vars(stats).items()}
         check_outputs(output, {name: table.columns for name, table in tables.items()}, source)
-        write_outputs(output, tables)
+        write_outputs(output, {name: table for name, table in tables.items() if table.height})
         draw(Path(output) / "stats-figure", stats.splits, stats.labels, stats.lengths, stats.words)
     return stats
 

@@ -77,6 +77,7 @@ def _write(trial: Trial, model: Any, tokenizer: Any, prompt: Any) -> list[Answer
     """Greedy decoding."""
     continues = not model.config.is_encoder_decoder
     greedy = {"do_sample": False, "num_beams": 1, "min_length": 0, "pad_token_id": tokenizer.pad_token_id}
+    greedy |= {"no_repeat_ngram_size": 0, "repetition_penalty": 1.0}  # whatever the model's own settings say
     longest = min(_LONGEST_ANSWER, trial.protocol.max_length)
     texts = []
     with progress(f"{trial.title}, writing", len(trial.test)) as advance:

@@ -48,7 +48,8 @@ def encoder_with_kinematics(trial: Trial) -> list[Answer]:
     def forward(batch: Sequence[Example]) -> Any:
         return head(torch.cat([text(**tokens(batch)).last_hidden_state[:, 0], values(batch)], dim=1))
 
-    return _classify(trial, nn.ModuleList([text, head]), forward)
+    groups = [{"params": text.parameters()}, {"params": head.parameters(), "lr": _PERCEPTRON.learning_rate}]
+    return _classify(trial, nn.ModuleList([text, head]), forward, groups)
 
 
 def _head(width: int, trial: Trial) -> Any:
@@ -72,7 +73,7 @@ def _values(trial: Trial) -> Forward:
     return lambda batch: values[[places[row.id] for row in batch]]
 
 
-def _classify(trial: Trial, model: Any, forward: Forward) -> list[Answer]:
+def _classify(trial: Trial, model: Any, forward: Forward, groups: Any = None) -> list[Answer]:
     single = trial.setting.target == "action"
     criterion = nn.CrossEntropyLoss() if single else nn.BCEWithLogitsLoss()
 
@@ -85,5 +86,5 @@ def _classify(trial: Trial, model: Any, forward: Forward) -> list[Answer]:
         logits = torch.cat([forward(batch) for batch in batches(rows, trial)])
         return decided(trial, (logits if single else logits.sigmoid()).cpu().numpy())
 
-    train(trial, model, loss, lambda: validation_f1(trial, answers(trial.validation)))
+    train(trial, model, loss, lambda: validation_f1(trial, answers(trial.validation)), groups)
     return answers(trial.test)

@@ -9,7 +9,7 @@ from xblocks_local.errors import InputError, some
 from xblocks_local.models.baselines import BASELINE_MODELS
 from xblocks_local.models.store import require_source
 
-METHOD = 1
+METHOD = 2
 """Raise it with any change that alters answers, scores or a video's vector, so that none stored is used again."""
 
 SAMPLES = 8

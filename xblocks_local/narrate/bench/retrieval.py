@@ -30,11 +30,12 @@ def _likeness(one: Example, other: Example) -> tuple[bool, float]:
 
 
 def nearest(trial: Trial) -> list[Answer]:
-    """By the cosine of the video vectors, plus that of the standardised kinematics if the baseline has them."""
+    """By the cosine of the video vectors. With kinematics, both are standardised, so that they count alike."""
 
     def vectors(rows: list[Example]) -> np.ndarray:
-        motion = [normalize(features(trial, rows, "trace"))] if rows[0].trace else []
-        return np.hstack([normalize([row.video for row in rows]), *motion])
+        if not rows[0].trace:
+            return normalize([row.video for row in rows])
+        return np.hstack([normalize(features(trial, rows, name)) for name in ("video", "trace")])
 
     return [trial.train[at].gold for at in (vectors(trial.test) @ vectors(trial.train).T).argmax(axis=1)]
 

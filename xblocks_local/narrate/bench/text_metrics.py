@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
@@ -75,7 +76,7 @@ class TextMetrics:
             "rouge_l": fmean(rouge.score(*pair)["rougeL"].fmeasure for pair in pairs),
         }
         if self._wordnet_root is not None:
-            words = ([nltk.word_tokenize(text, preserve_line=True) for text in pair] for pair in pairs)
+            words = (map(_words, pair) for pair in pairs)
             scores["meteor"] = fmean(single_meteor_score(*pair, wordnet=self._wordnet) for pair in words)
         if self._encoder:
             scores["bertscore"] = self._bertscore([pair for pair in pairs if pair[1].strip()]) / len(pairs)
@@ -109,3 +110,8 @@ class TextMetrics:
         layers = model2layers.get(self._name) or model2layers.get(Path(self._name).name)
         model = load_model(AutoModel, self._encoder, self._device, **({"num_hidden_layers": layers} if layers else {}))
         return model, load(AutoTokenizer, self._encoder, add_prefix_space=True, model_max_length=_LONGEST)
+
+
+def _words(text: str) -> list[str]:
+    """NLTK's own splitter of sentences needs a download."""
+    return [word for part in re.split(r"(?<=[.!?])\s+", text) for word in nltk.word_tokenize(part, preserve_line=True)]

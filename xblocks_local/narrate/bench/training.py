@@ -36,11 +36,17 @@ def batches(rows: Sequence[Example], trial: Trial) -> Iterator[Sequence[Example]
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def train(trial: Trial, model: Any, loss: Callable[[Sequence[Example]], Any], judge: Callable[[], float]) -> None:
-    """AdamW with linear warm-up and decay. The model ends with the last weights that `judge` rated highest."""
+def train(
+    trial: Trial, model: Any, loss: Callable[[Sequence[Example]], Any], judge: Callable[[], float], groups: Any = None
+) -> None:
+    """AdamW with linear warm-up and decay. The model ends with the last weights that `judge` rated highest.
+
+    `groups` are the optimiser's, where parts of the model learn at rates of their own.
+    """
     protocol = trial.protocol
     steps = protocol.epochs * len(list(batches(trial.train, trial)))
-    optimiser = torch.optim.AdamW(model.parameters(), protocol.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True)
+    weights = groups or model.parameters()
+    optimiser = torch.optim.AdamW(weights, protocol.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimiser, int(_WARM_UP_SHARE * steps), steps)
     random = Random(trial.seed)
     best, kept = 0.0, None

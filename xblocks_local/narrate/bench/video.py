@@ -44,14 +44,18 @@ def video_vectors(events: Sequence[Event], model: Path, device: str, folder: Pat
 
 
 def frames(clip: Path) -> list[Any]:
-    """Eight evenly spaced frames as images, or none if the file does not decode that far."""
+    """Eight evenly spaced frames as images, or none if the file does not decode."""
     try:
         with av.open(clip) as container:
-            places = sample_places(
-                sum(bool(packet.size) and not packet.is_discard for packet in container.demux(video=0))
-            )
-        with av.open(clip) as container:
-            found = {at: frame.to_image() for at, frame in enumerate(container.decode(video=0)) if at in places}
+            count = sum(bool(packet.size) and not packet.is_discard for packet in container.demux(video=0))
+        for _ in range(2):  # a cut recording can have fewer frames than packets
+            places, found, count = sample_places(count), {}, 0
+            with av.open(clip) as container:
+                for count, frame in enumerate(container.decode(video=0), 1):
+                    if count - 1 in places:
+                        found[count - 1] = frame.to_image()
+            if places[-1] < count:
+                break
         return [found[at] for at in places]
     except (av.FFmpegError, LookupError):
         return []
