@@ -92,9 +92,11 @@ class ScreenLearner(torch.nn.Module):
         everything = [*course, *extras]
         items = [everything[at] for at in np.argsort(places)]
         size = _BATCH if len(items) > 6000 else _SMALL_BATCH
+        texts = list({lesson.text for lesson in items})
+        lengths = dict(zip(texts, map(len, self.model.tokenizer(texts, truncation=True)["input_ids"]), strict=True))
         batches = []
         for start in range(0, len(items), within := min(_SORTED_WITHIN, max(size, len(items) // 8))):
-            part = sorted(items[start : start + within], key=lambda lesson: len(lesson.text))
+            part = sorted(items[start : start + within], key=lambda lesson: lengths[lesson.text])
             batches += [part[at : at + size] for at in random.permutation(range(0, len(part), size))]
         return batches
 
