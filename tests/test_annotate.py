@@ -7,6 +7,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from doc_commands import ROOT, run_page
 from hypothesis import given, settings
@@ -14,15 +15,21 @@ from hypothesis import strategies as st
 
 from xblocks_local import InputError
 from xblocks_local.annotation import annotate, marking, open_annotations, tagger
+from xblocks_local.annotation.decoding import decode
 from xblocks_local.annotation.examples import bundled_examples, read_examples
 from xblocks_local.annotation.spans import character_f1, pieces, presence_f1
 from xblocks_local.annotation.tagger import Tagger, read_manifest
+from xblocks_local.context.encoder import Encoder
 from xblocks_local.evaluation import label_studio
 from xblocks_local.files import value_hash
 from xblocks_local.models.profiles import load_profile
 
 CLAUSES = {"L1_SA": "red light", "L2_SA": "braking now", "L3_SA": "might skid", "": "nice bakery"}
 EVENT = "😀 nice bakery, red light, braking now, might skid"
+
+
+class RealEncoder(Encoder):
+    __init__ = Encoder.__init__  # taken before the script replaces it
 
 
 def marked(text, spans):
@@ -74,7 +81,10 @@ def tiny(tmp_path_factory):
 def work(script, tiny, tmp_path, monkeypatch):
     """A folder to work in, where the tiny tagger stands in for the bundled one."""
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(tiny.folder.parent / "encoder", Path(os.environ["XBLOCKS_HOME"], "encoder"), dirs_exist_ok=True)
+    for part in (tiny.folder.parent / "encoder", tiny.folder.parent / "home/graphs"):
+        shutil.copytree(part, Path(os.environ["XBLOCKS_HOME"], part.name), dirs_exist_ok=True)
+    for module in ("tagger", "fitting"):
+        monkeypatch.setattr(f"xblocks_local.annotation.{module}.Encoder", RealEncoder)
     monkeypatch.setattr(tagger, "BUNDLED_FOLDER", tiny.folder)
     rows = [{"id": "007", "text": EVENT, "action": "mine"}, {"id": "b", "text": " "}, {"id": "c", "text": "red light"}]
     (tmp_path / "events.json").write_text(json.dumps(rows))
@@ -101,6 +111,31 @@ def test_each_row_gets_its_layers(work, cli):
     assert "red light[L1], braking now[L2]" in result.out and "Without labels: empty 1." in result.out
     assert list(opened.rows()) == lines("out")
     assert {path.stat().st_mode & 0o077 for path in (work / "out").iterdir()} == {0}
+
+
+@pytest.mark.parametrize(("first", "levels"), [([0, 1, 0, 0], ["L1", "L2"]), ([0, 0, 1, 0], ["L2"])])
+def test_a_doubtful_clause_is_marked_only_if_its_level_is_absent(first, levels):
+    text, doubtful = "red light, so off we go", [0.6, 0, 0.4, 0]
+    scores = np.log(np.array([first] * 2 + [[1, 0, 0, 0]] * 2 + [doubtful] * 3) + 1e-4)
+    assert [level for level, _ in marked(text, decode(text, scores))] == levels
+
+
+def test_an_invisible_character_gets_no_span(work):
+    assert next(annotate(["nice bakery, \u200e"]).rows())["sa_spans"] == []
+
+
+def test_a_layer_outlives_the_temporary_annotations_it_came_from(work):
+    run = annotate(["red light"]).actions
+    assert run.labels()["text"].to_list() == ["red light"]
+    folder, run = run.path, None
+    assert not folder.exists()
+
+
+def test_only_rows_said_to_be_reviewed_teach_and_one_without_spans_does():
+    red = [{"start": 0, "end": 3, "label": "L1_SA"}]
+    rows = [{"text": f"red {said}", "sa_spans": red, "reviewed": said} for said in (1, 0, None, "no")]
+    rows.append({"text": "bakery", "sa_spans": [], "reviewed": True, "sa_labels_post": ""})
+    assert read_examples(rows) == {"red 1": red, "bakery": []}
 
 
 def test_a_long_text_keeps_its_spans_to_the_end(work):

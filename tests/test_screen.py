@@ -8,10 +8,7 @@ import pytest
 import xblocks_local
 from xblocks_local.context.encoder import Encoder
 from xblocks_local.context.screen import ENCODER_FILES, Head, fitted_screen
-from xblocks_local.models.adapter import load_adapter
-from xblocks_local.models.network import load_network
 from xblocks_local.models.profiles import load_profile
-from xblocks_local.models.store import require_source
 
 
 def encoder(vectors, read):
@@ -40,8 +37,11 @@ def test_the_graph_gives_pytorchs_vectors_with_an_adapter(number):
     model, adapter = load_profile().encoders[number], xblocks_local.load_taxonomy().folder / ENCODER_FILES[number][0]
     texts = ["Braking, kangaroo.", "The bus pulls out 🚌 so I let it in", "Stop", "Slowing, wombat.", "go " * 500]
     graph = Encoder(model, adapter)
-    expected = load_network(require_source(model), load_adapter(adapter)).encode(texts, normalize_embeddings=True)
-    np.testing.assert_allclose(graph.encode(texts), expected, atol=1e-4)
+    pytorch = Encoder(model, adapter)
+    graph._cuda, pytorch._cuda = False, True  # CUDA's code, which runs on a CPU too
+    np.testing.assert_allclose(graph.encode(texts), pytorch.encode(texts), atol=1e-4)
+    tokens = [each.ids for each in graph.new_tokenizer().encode_batch(texts[:4])]
+    np.testing.assert_allclose(*(np.vstack(each.token_vectors(tokens)) for each in (graph, pytorch)), atol=1e-3)
     assert [length > graph.max_tokens for length in graph.lengths(texts)] == [False] * 4 + [True]
 
 

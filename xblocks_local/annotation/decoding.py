@@ -15,7 +15,7 @@ _PUNCTUATION = f".!?…{_JOINING}"
 _WORD = re.compile(rf"[{_PUNCTUATION}]+|(?:[^\s{_PUNCTUATION}]|(?<=\d)[.,:](?=\d))+")
 _SWITCH_COST = 3.0
 _SWITCH_COST_AT_PUNCTUATION = 1.0
-_LEANINGS = np.array([0, 0, 0, -1.0])  # the network takes too many asides and hedges for projections
+_LEANING_TO_ABSENT = 2.0
 
 
 def words(text: str) -> np.ndarray:
@@ -39,7 +39,7 @@ def decode(text: str, scores: np.ndarray) -> list[Span]:
         return []
     marks = np.array([text[start] in _PUNCTUATION for start, _ in bounds])
     costs = np.where(marks[1:] | marks[:-1], _SWITCH_COST_AT_PUNCTUATION, _SWITCH_COST)
-    tags = _best_path(scores + _LEANINGS, costs)
+    tags = _with_absent_levels(_best_path(scores, costs), scores, costs)
     spans = []
     for run in np.split(np.arange(len(tags)), np.flatnonzero(np.diff(tags)) + 1):
         spoken = run[~marks[run]]
@@ -47,6 +47,15 @@ def decode(text: str, scores: np.ndarray) -> list[Span]:
             last = spoken[-1] if text[bounds[run[-1]][0]] in _JOINING else run[-1]
             spans.append(Span(start=bounds[spoken[0]][0], end=bounds[last][1], label=TAGS[tags[run[0]]]))
     return spans
+
+
+def _with_absent_levels(tags: np.ndarray, scores: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """A doubtful clause is usually marked if nothing else has its level. So unmarked words get a second chance."""
+    every = np.arange(len(TAGS))
+    seen = scores.any(axis=1, keepdims=True)  # the tokenizer drops invisible characters
+    leaning = _LEANING_TO_ABSENT * np.where(seen, ~np.isin(every, [0, *tags]), 0)
+    free = (tags[:, None] == 0) | (tags[:, None] == every)
+    return _best_path(np.where(free, scores + leaning, -np.inf), costs)
 
 
 def _best_path(scores: np.ndarray, costs: np.ndarray) -> np.ndarray:

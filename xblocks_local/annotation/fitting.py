@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
-from xblocks_local.annotation.decoding import word_tags
+from xblocks_local.annotation.decoding import TAGS, word_tags
 from xblocks_local.annotation.examples import bundled_examples, read_examples
-from xblocks_local.annotation.network import Network, Window
 from xblocks_local.annotation.spans import Span, character_f1, presence_f1
-from xblocks_local.annotation.tagger import ADAPTER, HEAD, MANIFEST, Manifest, weight_hashes
+from xblocks_local.annotation.tagger import ADAPTER, HEAD, MANIFEST, Manifest, find_spans, weight_hashes
+from xblocks_local.annotation.windows import Window, cut_windows
+from xblocks_local.context.encoder import Encoder
 from xblocks_local.context.panel import model_name, source_hash
 from xblocks_local.corpus.tables import Source
 from xblocks_local.corpus.text import text_hash
@@ -23,6 +24,7 @@ from xblocks_local.files import StrPath, private_folder, value_hash, write_json,
 from xblocks_local.fit.training import add_lora, extract_adapter, train
 from xblocks_local.models import store
 from xblocks_local.models.adapter import save_adapter
+from xblocks_local.models.network import load_network, token_vectors
 from xblocks_local.models.profiles import DEFAULT_PROFILE, Profile, load_profile
 from xblocks_local.terminal import note
 
@@ -37,6 +39,25 @@ _SMOOTHING = 0.05
 
 Batch = list[tuple[Window, np.ndarray]]
 """Windows, each with the tags of its text's words."""
+
+
+class _Learner(torch.nn.Module):
+    """The encoder with LoRA, and a linear map from each token's vector to the tags."""
+
+    def __init__(self, source: Path) -> None:
+        super().__init__()
+        self.model = load_network(source)
+        network = self.model[0].auto_model
+        add_lora(self.model, [getattr(network, "encoder", network)], _RANK)
+        self.head = torch.nn.Linear(network.config.hidden_size, len(TAGS), device=self.model.device)
+        for weight in self.head.parameters():
+            torch.nn.init.zeros_(weight)
+
+    def loss(self, batch: Batch) -> Any:
+        scores = self.head(token_vectors(self.model, [window.tokens for window, _ in batch]))
+        wanted = np.concatenate([np.where(window.words >= 0, tags[window.words], -1) for window, tags in batch])
+        wanted = torch.from_numpy(wanted).to(scores.device)
+        return torch.nn.functional.cross_entropy(scores, wanted, ignore_index=-1, label_smoothing=_SMOOTHING)
 
 
 def fit_tagger(
@@ -61,19 +82,14 @@ def fit_tagger(
 
     note(f"Learning from {len(learn):,} examples. If this is stopped, the same command carries on.")
     workspace = private_folder(output.with_name(f"{output.name}.fitting"))
-    network = Network(source)
-    add_lora(network.base, [getattr(network.base, "encoder", network.base)], _RANK)
-    batches = _batches(network, {text: marked[text] for text in learn})
+    learner, batches = _Learner(source), _batches(Encoder(model), {text: marked[text] for text in learn})
     checkpoint = workspace / f"{value_hash([base, marked])[:16]}.safetensors"
-    train(network, batches, lambda batch: _loss(network, batch), rate=_RATE, title="Steps", checkpoint=checkpoint)
+    train(learner, batches, learner.loss, rate=_RATE, title="Steps", checkpoint=checkpoint)
 
     with written_whole(output) as draft:
-        save_adapter(extract_adapter(network.base), private_folder(draft) / ADAPTER)
-        save_file(network.head.state_dict(), draft / HEAD)
-        gold, answers = (
-            [marked[text] for text in held],
-            Network(source).restore(draft / ADAPTER, draft / HEAD).mark(held),
-        )
+        save_adapter(extract_adapter(learner.model), private_folder(draft) / ADAPTER)
+        save_file(learner.head.state_dict(), draft / HEAD)
+        gold, answers = [marked[text] for text in held], find_spans(Encoder(model, draft / ADAPTER), draft, held)
         scores = {score.__name__: score(gold, answers).value for score in (presence_f1, character_f1)}
         manifest = Manifest(
             model=model_name(model),
@@ -89,21 +105,14 @@ def fit_tagger(
     return manifest
 
 
-def _batches(network: Network, marked: dict[str, list[Span]]) -> list[Batch]:
+def _batches(encoder: Encoder, marked: dict[str, list[Span]]) -> list[Batch]:
     """Whole passes, with like lengths together. A few texts lose their punctuation, as raw transcripts have none."""
     random, batches = np.random.default_rng(0), []
     for _ in range(_PASSES):
         texts = [re.sub("[.,;:!?]", " ", t) if random.random() < _UNPUNCTUATED_SHARE else t for t in marked]
         tags = list(map(word_tags, texts, marked.values()))
-        windows = [window for window in network.windows(texts) if window.words.max() >= 0]
+        windows = [window for window in cut_windows(encoder, texts) if window.words.max() >= 0]
         for part in np.array_split(random.permutation(len(windows)), 1 + len(windows) // _SORTED_WITHIN):
             lessons = sorted(((windows[at], tags[windows[at].text]) for at in part), key=lambda e: len(e[0].tokens))
             batches += [lessons[at : at + _BATCH] for at in random.permutation(range(0, len(lessons), _BATCH))]
     return batches
-
-
-def _loss(network: Network, batch: Batch) -> Any:
-    chances = network([window for window, _ in batch])
-    wanted = np.concatenate([np.where(window.words >= 0, tags[window.words], -1) for window, tags in batch])
-    wanted = torch.from_numpy(wanted).to(chances.device)
-    return torch.nn.functional.cross_entropy(chances, wanted, ignore_index=-1, label_smoothing=_SMOOTHING)

@@ -1,25 +1,23 @@
 """A fitted span tagger: the folder that `annotations fit` writes and nothing changes."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ValidationError
+from safetensors.numpy import load_file
 
+from xblocks_local.annotation.decoding import decode
 from xblocks_local.annotation.spans import Span
+from xblocks_local.annotation.windows import word_scores
+from xblocks_local.context.encoder import Encoder
 from xblocks_local.context.panel import source_hash
 from xblocks_local.corpus.text import read_text
 from xblocks_local.errors import InputError
 from xblocks_local.files import StrPath, bundled, file_hash, value_hash
-from xblocks_local.models import store
 from xblocks_local.models.profiles import Profile
 
-if TYPE_CHECKING:
-    from xblocks_local.annotation.network import Network
-
 FORMAT = 1
-METHOD = 1
+METHOD = 2
 """Raised when a change to the code changes spans, so that no folder mixes old answers with new."""
 BUNDLED_FOLDER = "taxonomy/fitted-spans"
 MANIFEST = "tagger.json"
@@ -53,17 +51,15 @@ class Tagger:
                 f"{profile.name!r} has those weights. Make that model the profile's quick_encoder, or fit a tagger "
                 "with `xblocks annotations fit` and give it as --tagger."
             )
-        self._source = store.require_source(model)
+        self._encoder = Encoder(model, self.folder / ADAPTER)
         self.fingerprint = value_hash([METHOD, self.manifest.sha256, self.manifest.files])
 
     def mark(self, texts: Sequence[str]) -> list[list[Span]]:
-        return self._network.mark(texts)
+        return find_spans(self._encoder, self.folder, texts)
 
-    @cached_property
-    def _network(self) -> "Network":
-        from xblocks_local.annotation.network import Network
 
-        return Network(self._source).restore(self.folder / ADAPTER, self.folder / HEAD)
+def find_spans(encoder: Encoder, folder: Path, texts: Sequence[str]) -> list[list[Span]]:
+    return list(map(decode, texts, word_scores(encoder, load_file(folder / HEAD), texts)))
 
 
 def read_manifest(folder: Path) -> Manifest:

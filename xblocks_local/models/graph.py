@@ -17,13 +17,14 @@ from xblocks_local.models.store import remove, weights_hash
 from xblocks_local.terminal import note
 
 TOKENIZER = "tokenizer.json"
+OUTPUTS = "sentence_embedding", "token_embeddings"
 _GRAPH = "model.onnx"
 _PLACES = "places.json"  # where each weight lies, since importing `onnx` to ask takes a second
 
 
 def encoder_graph(source: Path) -> Path:
     """The folder of the encoder's graph and tokenizer, exported the first time that it is asked for."""
-    key = value_hash([_PLACES, weights_hash(source), *map(file_hash, sorted(source.rglob("*.json")))])
+    key = value_hash([OUTPUTS, weights_hash(source), *map(file_hash, sorted(source.rglob("*.json")))])
     folder = home("graphs") / key[:24]
     if not folder.exists() or checksums.faults(folder):
         with FileLock(folder.with_suffix(".lock")):
@@ -38,7 +39,7 @@ def encoder_graph(source: Path) -> Path:
 
 
 def open_graph(folder: Path, adapter: Adapter) -> Any:
-    """A session from `tokens` to vectors, with the adapter merged in. Each call to it uses one thread."""
+    """A session from `tokens` to the `OUTPUTS`, with the adapter merged in. Each call to it uses one thread."""
     import onnxruntime
 
     places = json.loads((folder / _PLACES).read_bytes())
@@ -62,10 +63,11 @@ def _export(source: Path, folder: Path) -> None:
     class Unpadded(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.network = load_network(source).cpu().float()
+            self.network = load_network(source).cpu()
 
         def forward(self, tokens: Any) -> Any:
-            return self.network({"input_ids": tokens, "attention_mask": torch.ones_like(tokens)})["sentence_embedding"]
+            features = self.network({"input_ids": tokens, "attention_mask": torch.ones_like(tokens)})
+            return tuple(features[name] for name in OUTPUTS)
 
     model = Unpadded().eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -75,6 +77,7 @@ def _export(source: Path, folder: Path) -> None:
             (torch.ones(2, 5, dtype=torch.long),),
             folder / _GRAPH,
             input_names=["tokens"],
+            output_names=OUTPUTS,
             dynamic_shapes=({0: "texts", 1: "length"},),
             external_data=True,
             optimize=False,  # keeps the weights' names, by which adapters find them

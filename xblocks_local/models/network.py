@@ -1,5 +1,6 @@
 """A sentence encoder in PyTorch, for training, for CUDA, and for export."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,16 @@ def load_network(source: Path, adapter: Adapter | None = None) -> Any:
         device="cuda" if torch.cuda.is_available() else "cpu",
         local_files_only=True,
         trust_remote_code=False,
-        model_kwargs={"use_safetensors": True},
+        model_kwargs={"use_safetensors": True, "dtype": torch.float32},
     )
     network.default_prompt_name = None  # training and the exported graph read the text alone
-    merge_adapter(network, adapter or {})
+    for module, (down, up) in (adapter or {}).items():
+        weight = network.get_submodule(module).weight.data
+        weight += weight.new_tensor(up) @ weight.new_tensor(down)
     return network.eval()
 
 
-def merge_adapter(network: Any, adapter: Adapter) -> None:
-    for module, (down, up) in adapter.items():
-        weight = network.get_submodule(module).weight.data
-        weight += weight.new_tensor(up) @ weight.new_tensor(down)
+def token_vectors(network: Any, tokens: Sequence[list[int]]) -> Any:
+    """A vector for each token of each list, one after another."""
+    batch = network.tokenizer.pad({"input_ids": list(tokens)}, return_tensors="pt").to(network.device)
+    return network(dict(batch))["token_embeddings"][batch["attention_mask"].bool()]
