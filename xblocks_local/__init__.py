@@ -10,8 +10,8 @@ go_offline()
 # Loaded on first use, so that importing the package costs nothing.
 _PUBLIC = {
     "InputError": "errors",
-    "run_all": "report",
-    "write_report": "report",
+    "run_all": "report.job",
+    "write_report": "report.job",
     "load_taxonomy": "taxonomy",
     "pull_models": "models.pull",
     "list_models": "models.inventory",

@@ -7,6 +7,7 @@ from xblocks_local.annotation.folder import Annotations
 from xblocks_local.annotation.spans import COLOURS, LEVELS, pieces
 from xblocks_local.annotation.summary import summarise
 from xblocks_local.files import write_text
+from xblocks_local.report.page import render
 from xblocks_local.runs.run import REPORT
 
 MOST_ROWS = 5_000
@@ -14,12 +15,11 @@ _MOST_CHARACTERS = 3_000_000
 
 
 def write_page(annotations: Annotations) -> Path:
-    from xblocks_local.report.page import render
-
     summary = summarise(annotations, MOST_ROWS)
     sizes = accumulate(len(row["text"]) for row in summary.sample)
     page = render(
         "annotations",
+        {},
         contexts=annotations.contexts.info,
         actions=annotations.actions.info,
         summary=summary,

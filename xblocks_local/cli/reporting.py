@@ -39,7 +39,7 @@ def run(
     arguments: dict[str, Any] = dict(locals()) | {"keep": keep or (), "drop": drop or ()}
     from xblocks_local.cli.summaries import show_run
     from xblocks_local.parsing.pipeline import spare_torch
-    from xblocks_local.report import run_all
+    from xblocks_local.report.job import run_all
     from xblocks_local.runs.run import REPORT
     from xblocks_local.terminal import say
 
@@ -58,7 +58,7 @@ def report(
 ) -> None:
     """Write a run's report and figures anew, from its present labels, evaluation and comparison."""
     from xblocks_local.parsing.pipeline import spare_torch
-    from xblocks_local.report import write_report
+    from xblocks_local.report.job import write_report
     from xblocks_local.terminal import say
 
     spare_torch()

@@ -9,15 +9,13 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from xblocks_local.evaluation.display import agreement_table, shown
-from xblocks_local.report.blocks import CLEAR_Z
 from xblocks_local.terminal import plain
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render(name: str = "page", /, **content: Any) -> str:
-    """The template `name`.html, with the script `name`.js."""
+def render(name: str, filters: dict[str, Any], /, **content: Any) -> str:
+    """The template `name`.html, with the script `name`.js. `filters` are those that only this page needs."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -31,8 +29,7 @@ def render(name: str = "page", /, **content: Any) -> str:
         decimal="{:z.2f}".format,
         percent=percent,
         counted=counted,
-        shown=shown,
-        agreement_table=agreement_table,
+        **filters,
     )
     style, script = (Markup((_TEMPLATES / file).read_text("utf-8")) for file in ("page.css", f"{name}.js"))
     return environment.get_template(f"{name}.html").render(
@@ -41,7 +38,6 @@ def render(name: str = "page", /, **content: Any) -> str:
         script=script,
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
         today=date.today().isoformat(),
-        clear_z=CLEAR_Z,
     )
 
 
