@@ -125,7 +125,8 @@ def test_a_taxonomy_with_examples_is_fitted_on_first_use_only(pets, profile, mon
         assert ("Fitting the screen" in capsys.readouterr().err) == first
 
 
-def test_a_run_teaches_with_its_corrections_but_not_its_evaluation_sample(fit, profile, tmp_path):
+def test_a_run_teaches_with_its_corrections_but_not_its_evaluation_sample(fit, profile, tmp_path, monkeypatch):
+    monkeypatch.setattr("xblocks_local.fit.calibrate.FEWEST_ROWS", 10)  # how many rows the tiny model is sure of varies
     texts = [example["text"] for example in EXAMPLES]
     run = xblocks_local.classify(
         texts, tmp_path / "run", taxonomy=fit("first", examples=[EXAMPLES]).path, profile=profile
