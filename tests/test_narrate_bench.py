@@ -229,6 +229,22 @@ def test_frames_and_traces_are_sampled_evenly(folder, tmp_path):
     assert kinematics(read_events(folder)[0]) == [*range(0, 22, 3), *[5] * 8]
 
 
+def test_a_cut_recording_with_fewer_frames_than_packets_is_read(tmp_path):
+    import av
+
+    from xblocks_local.narrate.bench.video import frames
+
+    write_video(tmp_path / "whole.mkv", [step % 250 for step in range(300)])
+    with av.open(tmp_path / "whole.mkv") as whole, av.open(tmp_path / "cut.mkv", "w") as cut:
+        stream = cut.add_stream_from_template(whole.streams.video[0])
+        for packet in [packet for packet in whole.demux() if packet.size][200:]:
+            packet.stream = stream
+            cut.mux(packet)
+    with av.open(tmp_path / "cut.mkv") as cut:
+        assert sum(1 for _ in cut.decode()) < 100
+    assert len(frames(tmp_path / "cut.mkv")) == 8
+
+
 def test_the_best_epoch_stands():
     import torch
 

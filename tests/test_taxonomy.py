@@ -89,3 +89,9 @@ def test_the_number_of_labels_has_a_limit(tmp_path, name):
     assert len(load(MOST_LABELS).labels) == MOST_LABELS
     with pytest.raises(InputError, match="5,001 labels, and the limit is 5,000"):
         load(MOST_LABELS + 1)
+
+
+def test_rows_kept_for_scoring_are_not_learnt_but_can_check_a_prompt(pets):
+    rows = [{"text": split, "label": "cat", "Split": split} for split in ("train", "Test", "val", "other")]
+    assert read_examples(rows, load_taxonomy(pets))["text"].to_list() == ["train", "other"]
+    assert read_examples(rows, load_taxonomy(pets), every_split=True).height == 4

@@ -144,13 +144,13 @@ def read_training_rows(source: Source) -> pl.DataFrame:
     return kept
 
 
-def read_examples(source: Source, taxonomy: Taxonomy) -> pl.DataFrame:
+def read_examples(source: Source, taxonomy: Taxonomy, *, every_split: bool = False) -> pl.DataFrame:
     """Read `text` with `label`, `labels` or both, and optional `rationale`. Unlabelled rows are left out.
 
     In the result `labels` holds every label of a row, and `label` is empty where none was named as the main one.
     """
     where = describe(source)
-    table = read_training_rows(source)
+    table = read_table(source) if every_split else read_training_rows(source)
     if table.is_empty():
         raise InputError(f"{where} has no rows. Give the columns text and label, and at least one example.")
     refuse_evaluation_sample(table, where)

@@ -43,7 +43,7 @@ def check_prompt(
     if not 0 <= threshold <= 1:
         raise InputError(f"--threshold is a share between 0 and 1, not {threshold}.")
     taxonomy = load_taxonomy(taxonomy)
-    gold = read_examples(source, taxonomy)
+    gold = read_examples(source, taxonomy, every_split=True)
     panel = assemble(taxonomy, profile, mode, prompt)
     run = run_panel(read_corpus(gold.select("text")), panel)
     rows = [
