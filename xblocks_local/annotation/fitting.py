@@ -21,7 +21,7 @@ from xblocks_local.corpus.tables import Source
 from xblocks_local.corpus.text import text_hash
 from xblocks_local.errors import InputError
 from xblocks_local.files import StrPath, private_folder, value_hash, write_json, written_whole
-from xblocks_local.fit.training import add_lora, extract_adapter, train
+from xblocks_local.fit.training import add_encoder_lora, extract_adapter, train
 from xblocks_local.models import store
 from xblocks_local.models.adapter import save_adapter
 from xblocks_local.models.network import load_network, token_vectors
@@ -47,9 +47,8 @@ class _Learner(torch.nn.Module):
     def __init__(self, source: Path) -> None:
         super().__init__()
         self.model = load_network(source)
-        network = self.model[0].auto_model
-        add_lora(self.model, [getattr(network, "encoder", network)], _RANK)
-        self.head = torch.nn.Linear(network.config.hidden_size, len(TAGS), device=self.model.device)
+        add_encoder_lora(self.model, _RANK)
+        self.head = torch.nn.Linear(self.model[0].auto_model.config.hidden_size, len(TAGS), device=self.model.device)
         for weight in self.head.parameters():
             torch.nn.init.zeros_(weight)
 

@@ -13,7 +13,7 @@ from torch.nn import functional
 from xblocks_local.context.screen import SCALE, Head, definition_vectors
 from xblocks_local.corpus.text import fold
 from xblocks_local.fit.lessons import Lesson
-from xblocks_local.fit.training import add_lora, extract_adapter, train
+from xblocks_local.fit.training import add_encoder_lora, extract_adapter, train
 from xblocks_local.models.adapter import Adapter
 from xblocks_local.models.network import load_network
 from xblocks_local.taxonomy import Taxonomy
@@ -42,10 +42,9 @@ class ScreenLearner(torch.nn.Module):
         self.model, self._taxonomy = load_network(source), taxonomy
         self._numbers = {name: number for number, name in enumerate(taxonomy.names)}
         head = start[1] if start else self._head_from_means(lessons)
-        network = self.model[0].auto_model
-        self._small = network.config.hidden_size < _NARROW_BELOW
+        self._small = self.model[0].auto_model.config.hidden_size < _NARROW_BELOW
         rank = _RANK * (2 if self._small else 1)
-        add_lora(self.model, [getattr(network, "encoder", network)], rank, start[0] if start else None)
+        add_encoder_lora(self.model, rank, start[0] if start else None)
         # Adam moves every number at one rate, so the heads are held at a size for which that rate suits.
         self.centres, self.set_weights, self.set_bias = (
             torch.nn.Parameter(torch.tensor(values, dtype=torch.float32, device=self.model.device))

@@ -33,6 +33,12 @@ def add_lora(model: Any, within: Sequence[Any], rank: int, start: Adapter | None
         module.lora_B["default"].weight.data.copy_(torch.from_numpy(up / module.scaling["default"]))
 
 
+def add_encoder_lora(model: Any, rank: int, start: Adapter | None = None) -> None:
+    """On a sentence encoder's layers, and not its pooling."""
+    network = model[0].auto_model
+    add_lora(model, [getattr(network, "encoder", network)], rank, start)
+
+
 def extract_adapter(model: Any) -> Adapter:
     def values(layer: Any) -> Any:
         return layer["default"].weight.detach().float().cpu().numpy()
